@@ -3,30 +3,27 @@
 At every use they are held to the model itself, and give way if it differs.
 """
 
-import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from polysem import _seeds
+from polysem import _seeds, _threads
+from polysem._plan import Plan
 from polysem._watching import Operations, answers
 from polysem.evaluation import TestSet
-
-if TYPE_CHECKING:
-    from polysem._history import Plan
 
 # What the stock model does. With any other list, a rare prompt could be treated differently.
 _STOCK = """is_complex is_floating_point to ndim shape shape __getitem__ __getitem__ T
 linalg_multi_dot __getitem__ linalg_vecdot transpose softmax transpose contiguous clone is_complex
 is_floating_point to shape shape einsum T matmul relu_ matmul"""
-_STEPS, _PROMPTS = 8, 256  # in one task: more steps overflow the cache, fewer prompts slow MKL
-_STRETCH = 128  # steps between fresh starts, so that rounding errors cannot pile up
+_STEPS, _PROMPTS, _TILE = 8, 512, 64  # a task, and the prompts whose products fit the cache
+STRETCH = 128  # steps that one Shortcut serves, so that rounding errors cannot pile up
 
 
-def pays(model: nn.Module, plan: "Plan", stacked: bool = False) -> bool:
+def pays(model: nn.Module, plan: Plan, stacked: bool = False) -> bool:
     x, every = plan.test.prompts.x, plan.eval_every if plan.stop_at is None else 1
     dim, weights = x.shape[2], [getattr(model, f"W_{letter}", None) for letter in "QK"]
     plain = all(type(W) is nn.Parameter and W.shape == (dim, dim) for W in weights)
@@ -49,38 +46,34 @@ class Shortcut:
     """One large model. B prompts give W_Q and W_K gradients of rank B, so a step moves W_Qᵀ W_K
     by a matrix of rank 2 B. Other threads follow the test scores from its factors."""
 
-    def __init__(self, model: Any, plan: "Plan") -> None:
+    def __init__(self, model: Any, plan: Plan) -> None:
         self.model, self.plan, self.test, x = model, plan, plan.test, plan.test.prompts.x
         witnesses = _gaussian((2, x.shape[2]), x.dtype)
         self.rows = torch.cat([plan.curves.rows.to(x), witnesses]) if plan.curves else witnesses
-        self.following, self.scores = False, torch.zeros_like(x[:, 1:, 0])
-        self.waiting, self.owed, self.local = list[Any](), list[Any](), threading.local()
+        with _threads.limited(self.test.threads), torch.no_grad():
+            self.images = torch.stack([self.rows @ W.T for W in (model.W_Q, model.W_K)])
+            self.scores = _scores(x, (x[:, -1] @ (model.W_Q.T @ model.W_K))[None])[:, 0]
+        self.waiting, self.owed = list[Any](), list[Any]()
 
-    def follow(self, t: int, write: Callable[[Any], None]) -> Tensor | None:
-        """The curves' rows under W_Q and W_K, or None. `write` gets the test means later."""
-        model, fresh, move = self.model, t % _STRETCH == 0, None
-        if (fresh or self.following) and _acts_as_stock(model, self.test):
-            move = self._start() if fresh else self._move(t)
-        self.following, at_once = bool(move), t == self.plan.steps or self.plan.stop_at is not None
-        self.waiting += [(write, *move, model.W_O.clone(), model.r.clone())] if move else []
-        if at_once or fresh or len(self.waiting) == _STEPS or (t + 1) % _STRETCH == 0:
+    def follow(self, t: int, record: dict[str, Any]) -> Tensor | None:
+        """The curves' rows under W_Q and W_K, or None. `record` gets the test means later."""
+        if move := _acts_as_stock(self.model, self.test) and self._move(t):
+            self.waiting.append((record, *move, self.model.W_O.clone(), self.model.r.clone()))
+        last = not move or t == self.plan.steps or (t + 1) % STRETCH == 0
+        at_once = last or self.plan.stop_at is not None
+        if at_once or len(self.waiting) == _STEPS:
             self._hand_over()
         if at_once:
             self._hand_over()
         return self.images[:, :-2] if move else None
 
-    def _start(self) -> tuple[float, Tensor, Tensor]:
-        self.images = torch.stack([self.rows @ W.T for W in (self.model.W_Q, self.model.W_K)])
-        return 0, self.model.W_Q.clone(), self.model.W_K.clone()
-
     def _move(self, t: int) -> tuple[float, Tensor, Tensor] | None:
         """W_Qᵀ W_K became decay W_Qᵀ W_K + left.T @ right, if each matrix moved in that way."""
-        W_Q, W_K, B = self.model.W_Q, self.model.W_K, self.plan.batch_size
-        eta, moves = self.plan.step_size(t - 1), []
+        W_Q, W_K, B, moves = self.model.W_Q, self.model.W_K, self.plan.batch_size, []
         for W, image in zip((W_Q, W_K), self.images):
             decay, left, right = 1.0, 0 * W[:B], 0 * W[:B]
-            if W.grad is not None:  # B of its rows span the rest, or the check below fails
-                right = torch.linalg.qr(W.grad[:B].T).Q.T
+            if t % STRETCH and W.grad is not None:  # B rows span the rest, or the check fails
+                eta, right = self.plan.step_size(t - 1), torch.linalg.qr(W.grad[:B].T).Q.T
                 decay, left = 1 - eta * self.plan.weight_decay, -eta * (W.grad @ right.T).T
             image.addmm_(self.rows @ right.T, left, beta=decay)
             if not _close(image[-2:], self.rows[-2:] @ W.T):
@@ -92,25 +85,24 @@ class Shortcut:
 
     def _hand_over(self) -> None:
         """Write the means that were under way, and start on the steps that wait."""
-        for writes, sums in self.owed:
-            means = self.test.mean_of(list(sums))
-            for i, write in enumerate(writes):
-                write({name: values[i, None] for name, values in means.items()})
-        self.owed = []
+        if self.owed:
+            records, sums = self.owed.pop()
+            for name, means in self.test.mean_of(list(sums)).items():
+                for record, mean in zip(records, means.numpy()):
+                    record[name] = mean[None]
         if self.waiting:
-            (writes, decays, *steps), self.waiting = zip(*self.waiting), []
+            (records, decays, *steps), self.waiting = zip(*self.waiting), []
             task = partial(self._sums, decays, [torch.stack(parts) for parts in steps])
-            self.owed = [(writes, self.plan.pool.each(task, self.test.blocks(size=_PROMPTS)))]
+            self.owed.append((records, self.plan.pool.each(task, self.test.blocks(size=_PROMPTS))))
 
     def _sums(self, decays: Any, steps: list[Tensor], at: slice) -> dict[str, Tensor]:
         x, y, (left, right, W_O, r) = self.test.prompts.x[at], self.test.prompts.y[at], steps
-        # Each thread keeps its memory for the two large products, as fresh pages are slow.
-        spare = vars(self.local).setdefault("spare", x.new_empty(0))
-        amounts = (left.flatten(0, 1) @ x[:, -1].T).unflatten(0, left.shape[:2])
-        scores = _scores(x, torch.bmm(amounts.mT, right, out=spare.resize_(0)))
+        amounts = (left.flatten(0, 1) @ x[:, -1].T).unflatten(0, left.shape[:2]).mT
+        tiles = zip(x.split(_TILE), amounts.split(_TILE, dim=1))
+        scores = torch.cat([_scores(words, amount @ right) for words, amount in tiles])
         for moves, decay in zip(scores.unbind(1), decays):
-            self.scores[at] = moves.add_(self.scores[at], alpha=decay) if decay else moves
-        return self.test.sums(at, *_read_out(scores, y, W_O, r, spare.resize_(0)))
+            self.scores[at] = moves.add_(self.scores[at], alpha=decay)
+        return self.test.sums(at, *_read_out(scores, y, W_O, r, _TILE))
 
 
 def _acts_as_stock(model: Any, test: TestSet) -> Tensor:
@@ -131,11 +123,12 @@ def _scores(x: Tensor, probes: Tensor) -> Tensor:
     return (x[:, :-1] @ probes.permute(1, 2, 0)).mT
 
 
-def _read_out(scores: Tensor, y: Tensor, W_O: Tensor, r: Tensor, spare: Any = None) -> list[Tensor]:
+def _read_out(scores: Tensor, y: Tensor, W_O: Tensor, r: Tensor, tile: int = 0) -> list[Tensor]:
     """Outputs ``(k, n)`` and attention ``(k, n, L)``."""
     attention = scores.permute(2, 0, 1).softmax(dim=0).permute(1, 2, 0).contiguous()
-    hidden = W_O @ torch.bmm(attention, y, out=spare).permute(1, 2, 0)
-    return [(r[:, None] @ hidden.relu_())[:, 0], attention.transpose(0, 1)]
+    tiles = zip(attention.split(tile or len(y)), y.split(tile or len(y)))
+    outputs = [r[:, None] @ (W_O @ (a @ labels).permute(1, 2, 0)).relu_() for a, labels in tiles]
+    return [torch.cat(outputs, dim=2)[:, 0], attention.transpose(0, 1)]
 
 
 def _close(a: Tensor, b: Tensor) -> Tensor:

@@ -1,8 +1,7 @@
 """A run as Algorithm 1 sees it: its loss, when it stops, and the history that it leaves."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -10,78 +9,53 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from polysem import _checks, _fast
-from polysem._threads import Workers
+from polysem._plan import Plan
+from polysem._runs import Stack
 from polysem._watching import tensors
-from polysem.evaluation import TestSet, testing
-from polysem.learnt import Figure2Curves
+from polysem.evaluation import testing
 
-Tensors = dict[str, Tensor]
 History = dict[str, NDArray[Any]]
 _NAMES = ("step", "train_loss", "test_error", "test_loss", "correct_attention")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    test: TestSet
-    steps: int
-    batch_size: int
-    step_size: Callable[[int], float]
-    weight_decay: float
-    eval_every: int
-    stop_at: float | None
-    loss: Callable[[Tensor], Tensor]
-    curves: Figure2Curves | None
-    measure: Callable[[Any], Mapping[str, Tensor]] | None
-    pool: Workers
-
-
-class Run:
-    """Follows the caller's own model. All that it keeps has a leading axis over runs."""
+class Run(AbstractContextManager[Any]):
+    """Follows the caller's own model, or a stack. All that it records has an axis over runs."""
 
     def __init__(self, models: list[nn.Module], plan: Plan) -> None:
-        self.models, self.plan, self.module = models, plan, models[0]
+        self.models, self.plan, self.records = models, plan, dict[int, History]()
+        self.module: Any = Stack(models) if models[1:] else models[0]
         self.live, self.ends = np.ones(len(models), bool), np.zeros(len(models), np.int64)
-        self.records, self.sound, self.batch = dict[int, History](), Tensors(), list[Tensor]()
-        fast = len(models) == 1 and _fast.pays(self.module, plan)
-        self.shortcut = _fast.Shortcut(self.module, plan) if fast else None
-
-    def __enter__(self) -> None:
-        pass
+        self.sound, self.batch = dict[str, Tensor](), list[Tensor]()
+        self.shortcut: _fast.Shortcut | None = None
 
     def __exit__(self, error: object, *_: object) -> None:
         for name, tensor in tensors(self.module).items() if error else ():
             tensor.detach().copy_(self.sound.get(name, tensor))
         self.plan.pool.closed |= bool(error)
-        self.retire(self.live)
+        self._retire(self.live)
         self.module.zero_grad()
-        self.sound, self.batch, self.shortcut = {}, [], None
 
-    def map(self, function: Callable[..., Tensors], *own: Tensor) -> Tensors:
+    def map(self, function: Callable[..., dict[str, Tensor]], *own: Tensor) -> Any:
         """Stack ``function(model, *rows)``, where each model gets its own row of each of `own`."""
-        found = function(self.module, *(rows[0] for rows in own))
-        return {name: value[None] for name, value in found.items()}
+        if self.models[1:]:
+            return self.module(function, *own)
+        return {name: v[None] for name, v in function(self.module, *(r[0] for r in own)).items()}
 
-    def test_means(self) -> Tensors:
-        return self.plan.test.means(self.map, len(self.models))
-
-    def retire(self, which: NDArray[np.bool_]) -> None:
-        self.live = self.live & ~which
-
-    def batch_loss(self, module: nn.Module, batch: list[Tensor]) -> Tensor:
+    def batch_loss(self, module: nn.Module, batch: list[Tensor]) -> Any:
         """The sum over runs, so that each descends its own mean loss."""
         loss = self.plan.loss
-        found = self.map(lambda f, x, y, e: {"train_loss": loss(e * f(x, y)).mean()}, *batch)
+        found = self.map(lambda f, x, y, sign: {"train_loss": loss(sign * f(x, y)).mean()}, *batch)
         if not found["train_loss"][self.live].isfinite().all():
             raise FloatingPointError(
                 f"Training diverged at step {self.t}: a loss is not finite. "
                 "The weights are those from before that step. Try a smaller step size."
             )
-        self._write(self.record, found)
+        self._write(found)
         # Running statistics can overflow before the loss does.
-        overflown = {name for name, t in module.named_buffers() if not t.isfinite().all()}
+        spoilt = {name for name, t in module.named_buffers() if not t.isfinite().all()}
         kept, self.sound = self.sound, {}  # an interrupt here finds the model itself sound
         for name, t in tensors(module).items():
-            if name not in overflown:
+            if name not in spoilt:
                 kept.setdefault(name, t.new_empty(0)).resize_as_(t).copy_(t.detach())
         self.sound = kept
         return found["train_loss"].sum()
@@ -89,50 +63,63 @@ class Run:
     def stop(self, t: int) -> bool:
         """Test the models if that is due, keep the record, and apply the stopping rule."""
         plan, self.t, self.record = self.plan, t, History()
-        due, write = t % plan.eval_every == 0 or t == plan.steps, partial(self._write, self.record)
-        if not ((tested := due or plan.stop_at is not None) or self.shortcut):
+        due = t % plan.eval_every == 0 or t == plan.steps
+        if t % _fast.STRETCH == 0 and len(self.models) == 1:
+            pays = _fast.pays(self.module, plan)
+            self.shortcut = _fast.Shortcut(self.module, plan) if pays else None
+        tested = due or plan.stop_at is not None
+        if not (tested or self.shortcut):
             return False
         with testing(self.models[0]):
-            images = self.shortcut.follow(t, write) if self.shortcut else None
-            if tested and images is None:
-                write(self.test_means())
+            images = self.shortcut.follow(t, self.record) if self.shortcut else None
+            if images is None:
+                self.shortcut = None
+                self._write(self._means() if tested else {})
             good = plan.stop_at is not None and self.record["test_error"] <= plan.stop_at
             stopping = self.live & (good | (t == plan.steps))
             if due or stopping.any():
                 self.records[t], self.ends[stopping] = self.record, t
-                write(self.map(partial(self._measured, images)))
+                self._write(self.map(lambda model: self._measured(model, images)))
             if done := np.array_equal(stopping, self.live):
                 self.batch_loss(self.module, self.batch)  # as a test, since no step follows
         if t == 0 and plan.stop_at is None:
             n, each = plan.steps // plan.eval_every + 1, self.record.values()
             _checks.fits(f"A history of {n} records", n * sum(3 * v.nbytes + 128 for v in each))
-        self.retire(stopping)
+        self._retire(stopping)
         return done
 
-    def _measured(self, images: Tensor | None, model: Any) -> Tensors:
+    def _means(self) -> dict[str, Tensor]:
+        n, test = len(self.models), self.plan.test
+        fast = n > 1 and _fast.pays(self.models[0], self.plan, stacked=True)
+        return (fast and _fast.stack_means(self.map, test)) or test.means(self.map, n)
+
+    def _retire(self, which: NDArray[np.bool_]) -> None:
+        """Hand stacked models their weights. Their rows train on, unheeded."""
+        for i in np.flatnonzero(which) if self.models[1:] else ():
+            self.module.copy_row(i, self.models[i])
+        self.live = self.live & ~which
+
+    def _measured(self, model: Any, images: Tensor | None) -> dict[str, Tensor]:
         curves = self.plan.curves(model, images) if self.plan.curves else {}
         found = self.plan.measure(model) if self.plan.measure else {}
         return curves | _checks.measurements(found, taken={*curves, *_NAMES})
 
-    def _write(self, record: History, values: Tensors) -> None:
+    def _write(self, values: dict[str, Tensor]) -> None:
         for name, value in values.items():
-            record[name] = _checks.as_numpy(value)
+            self.record[name] = _checks.as_numpy(value)
             if (shape := self.records.get(0, {}).get(name, value).shape) != value.shape:
                 raise ValueError(f"measure must keep {name!r} in the shape {shape[1:]}")
 
 
-def joined(runs: list[Run]) -> History:
-    """Arrays ``(run, record, ...)``. A run that stopped early repeats its last record."""
-    found = {n: v.shape[1:] for run in runs for r in run.records.values() for n, v in r.items()}
-    last = max(run.ends.max() for run in runs)
-    due = [*range(0, last, runs[0].plan.eval_every), last]
-    steps = [np.minimum(due, run.ends[:, None]) for run in runs]
-
-    def column(name: str, run: Run, steps: NDArray[Any]) -> NDArray[Any]:
-        blank = np.full((len(steps), *found[name]), np.nan)
-        rows = np.stack([record.pop(name, blank) for record in run.records.values()])
-        return rows[np.searchsorted(list(run.records), steps), np.arange(len(steps))[:, None]]
-
-    names = dict.fromkeys([*_NAMES[1:], *found])
-    columns = {name: np.concatenate([*map(partial(column, name), runs, steps)]) for name in names}
-    return {"step": np.concatenate(steps)} | columns
+def joined(runs: list[tuple[dict[int, History], NDArray[Any]]], every: int) -> History:
+    """Arrays ``(run, record, ...)`` from records and last steps. A run repeats its last record."""
+    shapes = {n: v.shape[1:] for run, _ in runs for r in run.values() for n, v in r.items()}
+    last = max(ends.max() for _, ends in runs)
+    columns = {name: list[Any]() for name in (*_NAMES, *shapes)}
+    for records, ends in runs:
+        columns["step"].append(steps := np.minimum([*range(0, last, every), last], ends[:, None]))
+        at = np.searchsorted(list(records), steps), np.arange(len(ends))[:, None]
+        for name, shape in shapes.items():
+            blank = np.full((len(ends), *shape), np.nan)
+            columns[name].append(np.stack([r.pop(name, blank) for r in records.values()])[at])
+    return {name: np.concatenate(columns.pop(name)) for name in list(columns)}

@@ -56,5 +56,5 @@ def add_gaussian(generator: np.random.Generator, rows: Tensor, std: float) -> No
     """
     for block in rows.view(-1).split(_BLOCK):
         bits = generator.bit_generator.random_raw((len(block) + 1) // 2).view(np.int32)
-        odd = (torch.from_numpy(bits[: len(block)]) >> 7).bitwise_or_(1)
+        odd = torch.from_numpy(bits[: len(block)]).bitwise_right_shift_(7).bitwise_or_(1)
         block.add_(odd.float().mul_(2.0**-24).erfinv_().to(block), alpha=std * math.sqrt(2))

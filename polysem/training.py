@@ -1,17 +1,18 @@
 """Algorithm 1, and the two functions that run it and keep its history."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from polysem import _checks, _seeds, _threads
-from polysem._history import History, Plan, Run, joined
+from polysem._history import History, Run, joined
+from polysem._plan import Plan
 from polysem._progress import progress_bar
-from polysem._runs import Stack, can_stack
-from polysem.evaluation import TestSet, logistic_loss
-from polysem.learnt import figure_2_curves
+from polysem._runs import can_stack
+from polysem.evaluation import logistic_loss
 from polysem.prompts import PromptDistribution, Prompts, Sampler, as_prompts
 
 # Weights and batches of one block of runs, in numbers. It decides which run gets which batch,
@@ -129,37 +130,19 @@ def train_many(
         The arrays of :func:`train` with shape ``(model, record)``. A run that meets ``stop_at``
         repeats its last record, so ``history["step"][:, -1]`` says when each one stopped.
     """
-    models, batch_size = _checks.models(models), _checks.integer("batch_size", batch_size)
-    weight_decay = _checks.number("weight_decay", weight_decay)
-    n_test = _checks.integer("n_test", n_test)
-    if not hasattr(task, "sample"):
-        raise TypeError(_checks.refusal("task", "an object with sample(n, seed=...)", task))
+    given, models = SimpleNamespace(**locals()), _checks.models(models)
     with _seeds.torch_stream(seed, "set-up"), _threads.Workers() as pool:
-        test = task if test is None else test
-        if hasattr(test, "sample"):
-            test = test.sample(n_test, seed=_seeds.next_seed(_seeds.stream(seed, "test")))
-        plan = Plan(
-            test=TestSet(as_prompts("test", test), models[0]),
-            steps=_checks.integer("steps", steps, 0),
-            batch_size=batch_size,
-            step_size=_schedule(weight_decay, gamma, step_size),
-            weight_decay=weight_decay,
-            eval_every=_checks.integer("eval_every", eval_every),
-            stop_at=None if stop_at is None else _checks.number("stop_at", stop_at, 0, 1),
-            loss=_checks.loss(loss, batch_size),
-            curves=figure_2_curves(models[0], task),
-            measure=None if measure is None else _checks.function("measure", measure),
-            pool=pool,
-        )
-        large = batch_size * sum(W.numel() for W in models[0].parameters()) >= _threads.LARGE
+        plan = Plan(models[0], given, pool)
+        large = plan.batch_size * sum(W.numel() for W in models[0].parameters()) >= _threads.LARGE
         bar = progress_bar(plan.steps * len(models), progress)
         with _threads.limited(pool.count if large else 1), bar as advance:
-            return _train(models, task, plan, seed, advance)
+            return _train(models, plan, advance)
 
 
-def _train(models: list[nn.Module], task: Sampler, plan: Plan, seed: int, advance: Any) -> History:
+def _train(models: list[nn.Module], plan: Plan, advance: Callable[[int], Any]) -> History:
+    task, seed, test = plan.task, plan.seed, plan.test.prompts
     size = _block_size(models[0], task, plan.batch_size) if models[1:] else 1
-    stride = size if size > 1 and can_stack(models, plan) else 1
+    stride = size if size > 1 and can_stack(models, test.x[:2], test.y[:2]) else 1
 
     def batches(run: Run, start: int) -> Iterator[list[Tensor]]:
         first = start - start % size  # one draw serves a whole block, stacked or not
@@ -168,22 +151,21 @@ def _train(models: list[nn.Module], task: Sampler, plan: Plan, seed: int, advanc
         while not plan.pool.closed:
             drawn = as_prompts("task.sample(n)", task.sample(n, seed=_seeds.next_seed(seeds)), n)
             parts = (p.unflatten(0, (-1, plan.batch_size)) for p in (drawn.x, drawn.y, drawn.label))
-            run.batch = [p[start - first :][:stride].to(plan.test.prompts.x) for p in parts]
+            run.batch = [p[start - first :][:stride].to(test.x) for p in parts]
             yield run.batch
             advance(len(run.models))
 
-    def train_from(start: int) -> Run:
-        group = models[start : start + stride]
-        run = Stack(group, plan) if group[1:] else Run(group, plan)
+    def train_from(start: int) -> tuple[dict[int, History], Any]:
+        run = Run(models[start : start + stride], plan)
         with run, _seeds.torch_stream(seed, "draws", start), torch.enable_grad():
             drawn, decay = batches(run, start), plan.weight_decay
             algorithm_1(run.module, drawn, run.batch_loss, plan.step_size, decay, run.stop)
-        return run
+        return run.records, run.ends
 
     # Stacks train side by side only where they share none of the caller's objects.
     stock = type(task) is PromptDistribution and plan.loss is logistic_loss and not plan.measure
     each: Any = plan.pool.each if stock and 1 < stride < len(models) else map
-    return joined(list(each(train_from, range(0, len(models), stride))))
+    return joined(list(each(train_from, range(0, len(models), stride))), plan.eval_every)
 
 
 def _block_size(model: nn.Module, task: Sampler, batch_size: int) -> int:
@@ -191,14 +173,3 @@ def _block_size(model: nn.Module, task: Sampler, batch_size: int) -> int:
     per_prompt = prompt.x.numel() + prompt.y.numel() + getattr(model, "width", 0)
     per_run = sum(weight.numel() for weight in model.parameters()) + batch_size * per_prompt
     return min(max(_BLOCK_NUMBERS // per_run, 1), 1024)
-
-
-def _schedule(weight_decay: float, gamma: float, step_size: float | None) -> Callable[[int], float]:
-    gamma = _checks.number("gamma", gamma, strict=True)
-    if step_size is not None:
-        constant = _checks.number("step_size", step_size, strict=True)
-        return lambda t: constant
-    if weight_decay == 0:
-        allowed = "above 0, since the schedule divides by it, unless step_size is given"
-        raise ValueError(_checks.refusal("weight_decay", allowed, weight_decay))
-    return lambda t: 2 / (weight_decay * (gamma + t))

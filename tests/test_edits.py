@@ -305,10 +305,10 @@ def test_the_shortcut_stops_at_the_same_step():
 def test_only_models_with_state_of_their_own_train_alone(edits, stacked, monkeypatch):
     modules = []
     monkeypatch.setattr(training, "algorithm_1", lambda model, *_: modules.append(model))
-    monkeypatch.setattr(training, "joined", lambda runs: runs)
+    monkeypatch.setattr(training, "joined", lambda *_: None)
     models = [made(edits, seed) for seed in range(2)]
-    runs = ps.train_many(models, TASK, TEST)
-    assert isinstance(runs[0], _runs.Stack) == stacked
+    ps.train_many(models, TASK, TEST)
+    assert isinstance(modules[0], _runs.Stack) == stacked
     assert len(modules) == 1 if stacked else modules == models
 
 
