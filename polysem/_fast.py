@@ -1,78 +1,83 @@
-"""Shortcuts to the test set's curves. Without them only the time changes.
+"""A shortcut to the test set's curves. Without it only the time changes."""
 
-At every use they are held to the model itself, and give way if it differs.
-"""
-
-from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from polysem import _seeds, _threads
+from polysem import _threads
 from polysem._plan import Plan
 from polysem._watching import Operations, answers
-from polysem.evaluation import TestSet
+from polysem.evaluation import testing
 
 # What the stock model does. With any other list, a rare prompt could be treated differently.
 _STOCK = """is_complex is_floating_point to ndim shape shape __getitem__ __getitem__ T
 linalg_multi_dot __getitem__ linalg_vecdot transpose softmax transpose contiguous clone is_complex
 is_floating_point to shape shape einsum T matmul relu_ matmul"""
 _STEPS, _PROMPTS, _TILE = 8, 512, 64  # a task, and the prompts whose products fit the cache
-STRETCH = 128  # steps that one Shortcut serves, so that rounding errors cannot pile up
+_STRETCH = 128  # steps between fresh starts, so that rounding errors cannot pile up
 
 
-def pays(model: nn.Module, plan: Plan, stacked: bool = False) -> bool:
+def pays(model: nn.Module, plan: Plan) -> bool:
     x, every = plan.test.prompts.x, plan.eval_every if plan.stop_at is None else 1
     dim, weights = x.shape[2], [getattr(model, f"W_{letter}", None) for letter in "QK"]
     plain = all(type(W) is nn.Parameter and W.shape == (dim, dim) for W in weights)
     precise = x.is_cpu and x.element_size() >= 4 and not torch.is_autocast_enabled("cpu")
-    large = max(dim, 64) <= len(x) and (stacked or every * (4 * plan.batch_size + 64) < dim)
+    large = max(dim, 64) <= len(x) and every * (4 * plan.batch_size + 64) < dim
     return plain and precise and large and hasattr(model, "W_O") and hasattr(model, "r")
 
 
-def stack_means(each: Callable[[Any], Any], test: TestSet) -> dict[str, Tensor] | None:
-    """Many small models meet the test prompts in one product. `each` maps over the models."""
-    if not each(lambda model: {"stock": _acts_as_stock(model, test)})["stock"].all():
-        return None
-    M, W_O, r = each(lambda f: {"M": f.W_Q.T @ f.W_K, "W_O": f.W_O, "r": f.r}).values()
-    x, y, blocks = test.prompts.x, test.prompts.y, test.blocks(len(M))
-    found = (_read_out(_scores(x[at], x[at, -1] @ M), y[at], W_O, r) for at in blocks)
-    return test.mean_of([test.sums(at, *answer) for at, answer in zip(blocks, found)])
-
-
 class Shortcut:
-    """One large model. B prompts give W_Q and W_K gradients of rank B, so a step moves W_Qᵀ W_K
-    by a matrix of rank 2 B. Other threads follow the test scores from its factors."""
+    """B prompts give W_Q and W_K gradients of rank B, so a step moves W_Qᵀ W_K by a matrix of
+    rank 2 B. Other threads follow the test scores from its factors, while two checks hold."""
 
     def __init__(self, model: Any, plan: Plan) -> None:
-        self.model, self.plan, self.test, x = model, plan, plan.test, plan.test.prompts.x
-        witnesses = _gaussian((2, x.shape[2]), x.dtype)
-        self.rows = torch.cat([plan.curves.rows.to(x), witnesses]) if plan.curves else witnesses
-        with _threads.limited(self.test.threads), torch.no_grad():
-            self.images = torch.stack([self.rows @ W.T for W in (model.W_Q, model.W_K)])
-            self.scores = _scores(x, (x[:, -1] @ (model.W_Q.T @ model.W_K))[None])[:, 0]
+        self.model, self.plan, self.test, self.following = model, plan, plan.test, False
         self.waiting, self.owed = list[Any](), list[Any]()
 
     def follow(self, t: int, record: dict[str, Any]) -> Tensor | None:
         """The curves' rows under W_Q and W_K, or None. `record` gets the test means later."""
-        if move := _acts_as_stock(self.model, self.test) and self._move(t):
-            self.waiting.append((record, *move, self.model.W_O.clone(), self.model.r.clone()))
-        last = not move or t == self.plan.steps or (t + 1) % STRETCH == 0
-        at_once = last or self.plan.stop_at is not None
+        if t % _STRETCH == 0 and pays(self.model, self.plan):
+            self._start(self.test.prompts.x, self.test.prompts.y)
+        elif not self.following:
+            return None
+        with testing(self.model):
+            if move := self._acts_as_stock() and self._move(t):
+                self.waiting.append((record, *move, self.model.W_O.clone(), self.model.r.clone()))
+        self.following = bool(move) and t < self.plan.steps and (t + 1) % _STRETCH != 0
+        at_once = not self.following or self.plan.stop_at is not None
         if at_once or len(self.waiting) == _STEPS:
             self._hand_over()
         if at_once:
             self._hand_over()
         return self.images[:, :-2] if move else None
 
+    def _start(self, x: Tensor, y: Tensor) -> None:
+        normal = partial(torch.randn, generator=torch.Generator(), dtype=x.dtype)
+        self.trial = [torch.cat([part[:1], normal(part[:1].shape)]) for part in (x, y)]
+        curves, witnesses = self.plan.curves, normal(2, x.shape[2])
+        self.rows = torch.cat([curves.rows.to(x), witnesses]) if curves else witnesses
+        with _threads.limited(self.test.threads), torch.no_grad():
+            self.images = torch.stack([self.rows @ W.T for W in (self.model.W_Q, self.model.W_K)])
+            self.scores = _scores(x, (x[:, -1] @ (self.model.W_Q.T @ self.model.W_K))[None])[:, 0]
+
+    def _acts_as_stock(self) -> bool:
+        """Whether the formulas below are the model's. A random prompt rules out a coincidence."""
+        model, (x, y) = self.model, self.trial
+        with Operations() as seen:
+            found: Any = answers(model, x, y)
+        if seen.names != _STOCK.split() or found[1] is None:
+            return False
+        scores = _scores(x, (x[:, -1] @ model.W_Q.T @ model.W_K)[None])
+        return all(map(_close, found, _read_out(scores, y, model.W_O[None], model.r[None])))
+
     def _move(self, t: int) -> tuple[float, Tensor, Tensor] | None:
         """W_Qᵀ W_K became decay W_Qᵀ W_K + left.T @ right, if each matrix moved in that way."""
         W_Q, W_K, B, moves = self.model.W_Q, self.model.W_K, self.plan.batch_size, []
         for W, image in zip((W_Q, W_K), self.images):
             decay, left, right = 1.0, 0 * W[:B], 0 * W[:B]
-            if t % STRETCH and W.grad is not None:  # B rows span the rest, or the check fails
+            if t % _STRETCH and W.grad is not None:  # B rows span the rest, or the check fails
                 eta, right = self.plan.step_size(t - 1), torch.linalg.qr(W.grad[:B].T).Q.T
                 decay, left = 1 - eta * self.plan.weight_decay, -eta * (W.grad @ right.T).T
             image.addmm_(self.rows @ right.T, left, beta=decay)
@@ -95,6 +100,7 @@ class Shortcut:
             task = partial(self._sums, decays, [torch.stack(parts) for parts in steps])
             self.owed.append((records, self.plan.pool.each(task, self.test.blocks(size=_PROMPTS))))
 
+    @torch.no_grad()
     def _sums(self, decays: Any, steps: list[Tensor], at: slice) -> dict[str, Tensor]:
         x, y, (left, right, W_O, r) = self.test.prompts.x[at], self.test.prompts.y[at], steps
         amounts = (left.flatten(0, 1) @ x[:, -1].T).unflatten(0, left.shape[:2]).mT
@@ -102,39 +108,21 @@ class Shortcut:
         scores = torch.cat([_scores(words, amount @ right) for words, amount in tiles])
         for moves, decay in zip(scores.unbind(1), decays):
             self.scores[at] = moves.add_(self.scores[at], alpha=decay)
-        return self.test.sums(at, *_read_out(scores, y, W_O, r, _TILE))
-
-
-def _acts_as_stock(model: Any, test: TestSet) -> Tensor:
-    """Whether the formulas below are the model's. A random prompt rules out a coincidence."""
-    real = test.prompts.x[:1], test.prompts.y[:1]
-    x, y = (torch.cat([part, _gaussian(part.shape, part.dtype)]) for part in real)
-    with Operations() as seen:
-        output, attention = answers(model, x, y)
-    if seen.names != _STOCK.split() or attention is None:
-        return torch.tensor(False)
-    scores = _scores(x, (x[:, -1] @ model.W_Q.T @ model.W_K)[None])
-    expected = _read_out(scores, y, model.W_O[None], model.r[None])
-    return _close(output, expected[0]) & _close(attention, expected[1])
+        return self.test.sums(at, *_read_out(scores, y, W_O, r))
 
 
 def _scores(x: Tensor, probes: Tensor) -> Tensor:
-    """Scores ``(n, k, L)`` from probes ``(k, n, word_dim)``, for k steps or models."""
+    """Scores ``(n, k, L)`` from probes ``(k, n, word_dim)``, for k steps."""
     return (x[:, :-1] @ probes.permute(1, 2, 0)).mT
 
 
-def _read_out(scores: Tensor, y: Tensor, W_O: Tensor, r: Tensor, tile: int = 0) -> list[Tensor]:
+def _read_out(scores: Tensor, y: Tensor, W_O: Tensor, r: Tensor) -> list[Tensor]:
     """Outputs ``(k, n)`` and attention ``(k, n, L)``."""
     attention = scores.permute(2, 0, 1).softmax(dim=0).permute(1, 2, 0).contiguous()
-    tiles = zip(attention.split(tile or len(y)), y.split(tile or len(y)))
+    tiles = zip(attention.split(_TILE), y.split(_TILE))
     outputs = [r[:, None] @ (W_O @ (a @ labels).permute(1, 2, 0)).relu_() for a, labels in tiles]
     return [torch.cat(outputs, dim=2)[:, 0], attention.transpose(0, 1)]
 
 
-def _close(a: Tensor, b: Tensor) -> Tensor:
-    return torch.le((a - b).norm(), 200 * torch.finfo(b.dtype).eps * b.norm())
-
-
-@lru_cache(maxsize=8)
-def _gaussian(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    return torch.from_numpy(_seeds.stream(0, "witnesses", *shape).standard_normal(shape)).to(dtype)
+def _close(a: Tensor, b: Tensor) -> bool:
+    return bool((a - b).norm() <= 200 * torch.finfo(b.dtype).eps * b.norm())

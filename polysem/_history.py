@@ -26,7 +26,7 @@ class Run(AbstractContextManager[Any]):
         self.module: Any = Stack(models) if models[1:] else models[0]
         self.live, self.ends = np.ones(len(models), bool), np.zeros(len(models), np.int64)
         self.sound, self.batch = dict[str, Tensor](), list[Tensor]()
-        self.shortcut: _fast.Shortcut | None = None
+        self.shortcut = _fast.Shortcut(self.module, plan)
 
     def __exit__(self, error: object, *_: object) -> None:
         for name, tensor in tensors(self.module).items() if error else ():
@@ -53,28 +53,18 @@ class Run(AbstractContextManager[Any]):
         self._write(found)
         # Running statistics can overflow before the loss does.
         spoilt = {name for name, t in module.named_buffers() if not t.isfinite().all()}
-        kept, self.sound = self.sound, {}  # an interrupt here finds the model itself sound
-        for name, t in tensors(module).items():
-            if name not in spoilt:
-                kept.setdefault(name, t.new_empty(0)).resize_as_(t).copy_(t.detach())
-        self.sound = kept
+        self.sound |= {n: t.detach().clone() for n, t in tensors(module).items() if n not in spoilt}
         return found["train_loss"].sum()
 
     def stop(self, t: int) -> bool:
         """Test the models if that is due, keep the record, and apply the stopping rule."""
         plan, self.t, self.record = self.plan, t, History()
-        due = t % plan.eval_every == 0 or t == plan.steps
-        if t % _fast.STRETCH == 0 and len(self.models) == 1:
-            pays = _fast.pays(self.module, plan)
-            self.shortcut = _fast.Shortcut(self.module, plan) if pays else None
-        tested = due or plan.stop_at is not None
-        if not (tested or self.shortcut):
+        images = self.shortcut.follow(t, self.record)
+        if not (due := t % plan.eval_every == 0 or t == plan.steps) and plan.stop_at is None:
             return False
         with testing(self.models[0]):
-            images = self.shortcut.follow(t, self.record) if self.shortcut else None
             if images is None:
-                self.shortcut = None
-                self._write(self._means() if tested else {})
+                self._write(plan.test.means(self.map, len(self.models)))
             good = plan.stop_at is not None and self.record["test_error"] <= plan.stop_at
             stopping = self.live & (good | (t == plan.steps))
             if due or stopping.any():
@@ -87,11 +77,6 @@ class Run(AbstractContextManager[Any]):
             _checks.fits(f"A history of {n} records", n * sum(3 * v.nbytes + 128 for v in each))
         self._retire(stopping)
         return done
-
-    def _means(self) -> dict[str, Tensor]:
-        n, test = len(self.models), self.plan.test
-        fast = n > 1 and _fast.pays(self.models[0], self.plan, stacked=True)
-        return (fast and _fast.stack_means(self.map, test)) or test.means(self.map, n)
 
     def _retire(self, which: NDArray[np.bool_]) -> None:
         """Hand stacked models their weights. Their rows train on, unheeded."""

@@ -270,15 +270,11 @@ def test_the_shortcut_serves_the_stock_model_and_changes_no_record(edits, dtype,
         np.testing.assert_allclose(fast[name], values, rtol=rounding, atol=rounding)
 
 
-@pytest.mark.parametrize(("edits", "serves"), [([], True), (["scaled_scores"], False)], ids=str)
-def test_the_shortcut_for_stacks_serves_only_the_stock_model(edits, serves, monkeypatch):
-    means, served = _fast.stack_means, []
-    monkeypatch.setattr(_fast, "stack_means", lambda *given: served.append(means(*given)))
-    history = ps.train_many([made(edits, seed) for seed in range(3)], TASK, TEST, **SETTINGS)
-    assert [found is not None for found in served] == [serves] * (STEPS + 1)
-    for t, found in enumerate(served):
-        for name, values in (found or {}).items():
-            np.testing.assert_allclose(values, history[name][:, t], rtol=0, atol=1e-12)
+def assert_the_shortcut_changes_no_record(history, monkeypatch):
+    fast = history()
+    monkeypatch.setattr(_fast, "pays", lambda *_: False)
+    for name, values in history().items():
+        np.testing.assert_allclose(fast[name], values, rtol=0, atol=1e-12)
 
 
 def test_gradients_whose_first_rows_are_zero_change_no_record(monkeypatch):
@@ -286,10 +282,26 @@ def test_gradients_whose_first_rows_are_zero_change_no_record(monkeypatch):
     labels = axes[:4, -6:]
     words = ps.Dictionary(a=axes[:2], b=axes[2:4], c=labels[:2], d=labels[2:], nu=axes[4:30])
     task = ps.PromptDistribution(words, noise=0, distractor_rate=0.2)
-    fast = ps.train(made([]), task, n_test=200, **SETTINGS)
-    monkeypatch.setattr(_fast, "pays", lambda *_: False)
-    for name, values in ps.train(made([]), task, n_test=200, **SETTINGS).items():
-        np.testing.assert_allclose(fast[name], values, rtol=0, atol=1e-12)
+    assert_the_shortcut_changes_no_record(
+        lambda: ps.train(made([]), task, n_test=200, **SETTINGS), monkeypatch
+    )
+
+
+def test_test_prompts_that_need_gradients_change_no_record(monkeypatch):
+    x, y = (part.clone().requires_grad_() for part in (TEST.x, TEST.y))
+    test = ps.Prompts(x, y, TEST.label, TEST.signs)
+    assert_the_shortcut_changes_no_record(
+        lambda: ps.train(made([]), TASK, test, **SETTINGS), monkeypatch
+    )
+
+
+def test_a_model_that_draws_while_it_is_tested_changes_no_record(monkeypatch):
+    def history():
+        model = made([])
+        model.register_forward_hook(lambda _, __, output: output + torch.randn_like(output))
+        return ps.train(model, TASK, TEST, **SETTINGS)
+
+    assert_the_shortcut_changes_no_record(history, monkeypatch)
 
 
 def test_the_shortcut_stops_at_the_same_step():
