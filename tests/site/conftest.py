@@ -1,7 +1,9 @@
 """The built site, on disk and served on loopback."""
 
 import functools
+import os
 import threading
+import time
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -10,7 +12,24 @@ import pytest
 from tools.contents import ROOT
 
 
-class QuietHandler(SimpleHTTPRequestHandler):
+class Handler(SimpleHTTPRequestHandler):
+    """Plays the slow link itself, since under Chromium's throttling a few loads never end."""
+
+    wire = threading.Lock()
+
+    def send_head(self):
+        file = super().send_head()
+        if file and "Slow-Link" in self.headers:
+            time.sleep(0.05)
+            with self.wire:
+                time.sleep(os.fstat(file.fileno()).st_size / 5e6)
+        return file
+
+    def end_headers(self):
+        if "Slow-Link" in self.headers:
+            self.send_header("Cache-Control", "no-store")
+        super().end_headers()
+
     def log_message(self, *_):
         pass
 
@@ -25,7 +44,7 @@ def site(unavailable):
 
 @pytest.fixture(scope="session")
 def origin(site):
-    handler = functools.partial(QuietHandler, directory=site)
+    handler = functools.partial(Handler, directory=site)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
@@ -41,12 +60,7 @@ def new_tab(open_tab, origin):
         tab = open_tab(origin, viewport={"width": width, "height": 700}, **options)
         tab.add_init_script(path=Path(__file__).with_name("probes.js"))
         if slow:
-            session = tab.context.new_cdp_session(tab)
-            session.send("Network.enable")
-            session.send("Network.setCacheDisabled", {"cacheDisabled": True})
-            speeds = {"downloadThroughput": 5e6, "uploadThroughput": 5e6}
-            conditions = {"offline": False, "latency": 50, **speeds}
-            session.send("Network.emulateNetworkConditions", conditions)
+            tab.set_extra_http_headers({"Slow-Link": "yes"})
         tabs.append(tab)
         return tab
 
