@@ -190,7 +190,7 @@ class PromptDistribution:
         )
         vectors = nn.functional.embedding_bag(rows, features.T.contiguous(), starts, mode="sum")
         if self.noise:
-            _seeds.add_gaussian(_seeds.stream(seed, purpose), vectors, self.noise)
+            _seeds.add_gaussian(_seeds.stream(seed, purpose), vectors.detach(), self.noise)
         return vectors.view(*z.shape[:2], -1)
 
 

@@ -91,6 +91,15 @@ def test_a_larger_sample_starts_with_the_smaller(signs):
     assert not torch.equal(few.x, task.sample(7, seed=3).x)
 
 
+def test_a_dictionary_that_requires_grad_gives_the_same_prompts_and_gets_its_gradient():
+    task = small.task(noise=0.1, distractors="none")
+    a = task.dictionary.a.clone().requires_grad_()
+    prompts = replace(task, dictionary=replace(task.dictionary, a=a)).sample(9)
+    assert torch.equal(prompts.x, task.sample(9).x)
+    prompts.x[:, -1, 0].sum().backward()
+    assert a.grad[:, 0].tolist() == prompts.concept.bincount(minlength=len(a)).tolist()
+
+
 def test_indexing_keeps_a_batch():
     prompts = small.task().sample(10)
     assert torch.equal(prompts[-1].x, prompts.x[-1:])
