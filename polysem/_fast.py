@@ -1,4 +1,4 @@
-"""A shortcut to the test set's curves. Without it only the time changes."""
+"""Shortcuts to the test set's curves. Without them only the time changes."""
 
 from functools import partial
 from typing import Any
@@ -19,13 +19,23 @@ _STEPS, _PROMPTS, _TILE = 8, 512, 64  # a task, and the prompts whose products f
 _STRETCH = 128  # steps between fresh starts, so that rounding errors cannot pile up
 
 
-def pays(model: nn.Module, plan: Plan) -> bool:
+def pays(model: nn.Module, plan: Plan, stacked: bool = False) -> bool:
     x, every = plan.test.prompts.x, plan.eval_every if plan.stop_at is None else 1
     dim, weights = x.shape[2], [getattr(model, f"W_{letter}", None) for letter in "QK"]
     plain = all(type(W) is nn.Parameter and W.shape == (dim, dim) for W in weights)
     precise = x.is_cpu and x.element_size() >= 4 and not torch.is_autocast_enabled("cpu")
-    large = max(dim, 64) <= len(x) and every * (4 * plan.batch_size + 64) < dim
+    large = max(dim, 64) <= len(x) and (stacked or every * (4 * plan.batch_size + 64) < dim)
     return plain and precise and large and hasattr(model, "W_O") and hasattr(model, "r")
+
+
+def stack_means(each: Any, model: nn.Module, plan: Plan) -> dict[str, Tensor] | None:
+    """Many small models meet the test prompts in one product. `each` maps over the models."""
+    test, x, y = plan.test, plan.test.prompts.x, plan.test.prompts.y
+    if not pays(model, plan, True) or not each(partial(_acts_as_stock, test.trial)).all():
+        return None
+    M, W_O, r = each(lambda f: (f.W_Q.T @ f.W_K, f.W_O, f.r))
+    found = ((at, _scores(x[at], x[at, -1] @ M)) for at in test.blocks(len(M)))
+    return test.mean_of([test.sums(at, *_read_out(scores, y[at], W_O, r)) for at, scores in found])
 
 
 class Shortcut:
@@ -39,11 +49,11 @@ class Shortcut:
     def follow(self, t: int, record: dict[str, Any]) -> Tensor | None:
         """The curves' rows under W_Q and W_K, or None. `record` gets the test means later."""
         if t % _STRETCH == 0 and pays(self.model, self.plan):
-            self._start(self.test.prompts.x, self.test.prompts.y)
+            self._start(self.test.prompts.x)
         elif not self.following:
             return None
         with testing(self.model):
-            if move := self._acts_as_stock() and self._move(t):
+            if move := _acts_as_stock(self.test.trial, self.model) and self._move(t):
                 self.waiting.append((record, *move, self.model.W_O.clone(), self.model.r.clone()))
         self.following = bool(move) and t < self.plan.steps and (t + 1) % _STRETCH != 0
         at_once = not self.following or self.plan.stop_at is not None
@@ -53,24 +63,12 @@ class Shortcut:
             self._hand_over()
         return self.images[:, :-2] if move else None
 
-    def _start(self, x: Tensor, y: Tensor) -> None:
-        normal = partial(torch.randn, generator=torch.Generator(), dtype=x.dtype)
-        self.trial = [torch.cat([part[:1], normal(part[:1].shape)]) for part in (x, y)]
-        curves, witnesses = self.plan.curves, normal(2, x.shape[2])
+    def _start(self, x: Tensor) -> None:
+        curves, witnesses = self.plan.curves, self.test.trial[0][1, -2:]
         self.rows = torch.cat([curves.rows.to(x), witnesses]) if curves else witnesses
         with _threads.limited(self.test.threads), torch.no_grad():
             self.images = torch.stack([self.rows @ W.T for W in (self.model.W_Q, self.model.W_K)])
             self.scores = _scores(x, (x[:, -1] @ (self.model.W_Q.T @ self.model.W_K))[None])[:, 0]
-
-    def _acts_as_stock(self) -> bool:
-        """Whether the formulas below are the model's. A random prompt rules out a coincidence."""
-        model, (x, y) = self.model, self.trial
-        with Operations() as seen:
-            found: Any = answers(model, x, y)
-        if seen.names != _STOCK.split() or found[1] is None:
-            return False
-        scores = _scores(x, (x[:, -1] @ model.W_Q.T @ model.W_K)[None])
-        return all(map(_close, found, _read_out(scores, y, model.W_O[None], model.r[None])))
 
     def _move(self, t: int) -> tuple[float, Tensor, Tensor] | None:
         """W_Qᵀ W_K became decay W_Qᵀ W_K + left.T @ right, if each matrix moved in that way."""
@@ -111,8 +109,19 @@ class Shortcut:
         return self.test.sums(at, *_read_out(scores, y, W_O, r))
 
 
+def _acts_as_stock(trial: list[Tensor], model: Any) -> Tensor:
+    """Whether the formulas below are the model's."""
+    with Operations() as seen:
+        found: Any = answers(model, *trial)
+    if seen.names != _STOCK.split() or found[1] is None:
+        return torch.tensor(False)
+    scores = _scores(trial[0], (trial[0][:, -1] @ model.W_Q.T @ model.W_K)[None])
+    output, attention = _read_out(scores, trial[1], model.W_O[None], model.r[None])
+    return _close(found[0], output) & _close(found[1], attention)
+
+
 def _scores(x: Tensor, probes: Tensor) -> Tensor:
-    """Scores ``(n, k, L)`` from probes ``(k, n, word_dim)``, for k steps."""
+    """Scores ``(n, k, L)`` from probes ``(k, n, word_dim)``, for k steps or models."""
     return (x[:, :-1] @ probes.permute(1, 2, 0)).mT
 
 
@@ -124,5 +133,5 @@ def _read_out(scores: Tensor, y: Tensor, W_O: Tensor, r: Tensor) -> list[Tensor]
     return [torch.cat(outputs, dim=2)[:, 0], attention.transpose(0, 1)]
 
 
-def _close(a: Tensor, b: Tensor) -> bool:
-    return bool((a - b).norm() <= 200 * torch.finfo(b.dtype).eps * b.norm())
+def _close(a: Tensor, b: Tensor) -> Tensor:
+    return torch.le((a - b).norm(), 200 * torch.finfo(b.dtype).eps * b.norm())

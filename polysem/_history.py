@@ -64,7 +64,8 @@ class Run(AbstractContextManager[Any]):
             return False
         with testing(self.models[0]):
             if images is None:
-                self._write(plan.test.means(self.map, len(self.models)))
+                quick = self.models[1:] and _fast.stack_means(self.module, self.models[0], plan)
+                self._write(quick or plan.test.means(self.map, len(self.models)))
             good = plan.stop_at is not None and self.record["test_error"] <= plan.stop_at
             stopping = self.live & (good | (t == plan.steps))
             if due or stopping.any():

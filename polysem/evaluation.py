@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,12 @@ class TestSet:
         self.widest = max(*prompts.x.shape[1:], prompts.y.shape[2], getattr(model, "width", 1))
         work = min(len(prompts), _BLOCK // self.widest) * sum(W.numel() for W in model.parameters())
         self.threads = threads if work >= _threads.LARGE else 1
+
+    @cached_property
+    def trial(self) -> list[Tensor]:
+        """Words and labels of one test prompt, and of a random one that rules out a coincidence."""
+        normal, x, y = _seeds.stream(0, "trial").standard_normal, self.prompts.x, self.prompts.y
+        return [torch.cat([part[:1], part.new_tensor(normal(part[:1].shape))]) for part in (x, y)]
 
     def means(self, call: Callable[[Any], dict[str, Tensor]], n_runs: int = 1) -> dict[str, Tensor]:
         """The means over all prompts. `call` applies a function to the model, or to each model."""

@@ -270,6 +270,17 @@ def test_the_shortcut_serves_the_stock_model_and_changes_no_record(edits, dtype,
         np.testing.assert_allclose(fast[name], values, rtol=rounding, atol=rounding)
 
 
+@pytest.mark.parametrize(("edits", "serves"), [([], True), (["scaled_scores"], False)], ids=str)
+def test_the_shortcut_for_stacks_serves_only_the_stock_model(edits, serves, monkeypatch):
+    means, served = _fast.stack_means, []
+    monkeypatch.setattr(_fast, "stack_means", lambda *given: served.append(means(*given)))
+    history = ps.train_many([made(edits, seed) for seed in range(3)], TASK, TEST, **SETTINGS)
+    assert [found is not None for found in served] == [serves] * (STEPS + 1)
+    for t, found in enumerate(served):
+        for name, values in (found or {}).items():
+            np.testing.assert_allclose(values, history[name][:, t], rtol=0, atol=1e-12)
+
+
 def assert_the_shortcut_changes_no_record(history, monkeypatch):
     fast = history()
     monkeypatch.setattr(_fast, "pays", lambda *_: False)
@@ -287,11 +298,13 @@ def test_gradients_whose_first_rows_are_zero_change_no_record(monkeypatch):
     )
 
 
-def test_test_prompts_that_need_gradients_change_no_record(monkeypatch):
+@pytest.mark.parametrize("n_models", [1, 3])
+def test_test_prompts_that_need_gradients_change_no_record(n_models, monkeypatch):
     x, y = (part.clone().requires_grad_() for part in (TEST.x, TEST.y))
     test = ps.Prompts(x, y, TEST.label, TEST.signs)
     assert_the_shortcut_changes_no_record(
-        lambda: ps.train(made([]), TASK, test, **SETTINGS), monkeypatch
+        lambda: ps.train_many([made([], s) for s in range(n_models)], TASK, test, **SETTINGS),
+        monkeypatch,
     )
 
 
