@@ -18,9 +18,9 @@ class Fault(NamedTuple):
 
 FAULTS = {
     "half_the_step_size": Fault(
-        "training.py",
-        "lambda t: 2 / (weight_decay * (gamma + t))",
-        "lambda t: 1 / (weight_decay * (gamma + t))",
+        "_plan.py",
+        "2 / (self.weight_decay * (self.gamma + t))",
+        "1 / (self.weight_decay * (self.gamma + t))",
         ["training", "mechanism"],
     ),
     "softmax_over_the_query_too": Fault(
