@@ -1,39 +1,49 @@
-"""A run as Algorithm 1 sees it: its loss, when it stops, and the history that it leaves."""
+"""A run as Algorithm 1 sees it: its batches and loss, when it stops, and its history."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from polysem import _checks, _fast
-from polysem._plan import Plan
-from polysem._runs import Stack
+from polysem import _checks, _fast, _seeds
+from polysem._runs import Plan, Stack
 from polysem._watching import tensors
 from polysem.evaluation import testing
+from polysem.prompts import as_prompts
 
-History = dict[str, NDArray[Any]]
+History = dict[str, np.ndarray]
 _NAMES = ("step", "train_loss", "test_error", "test_loss", "correct_attention")
 
 
 class Run(AbstractContextManager[Any]):
     """Follows the caller's own model, or a stack. All that it records has an axis over runs."""
 
-    def __init__(self, models: list[nn.Module], plan: Plan) -> None:
-        self.models, self.plan, self.records = models, plan, dict[int, History]()
-        self.module: Any = Stack(models) if models[1:] else models[0]
-        self.live, self.ends = np.ones(len(models), bool), np.zeros(len(models), np.int64)
-        self.sound, self.batch = dict[str, Tensor](), list[Tensor]()
-        self.shortcut = _fast.Shortcut(self.module, plan)
+    def __init__(self, plan: Plan, start: int) -> None:
+        self.plan, self.start, self.models = plan, start, plan.models[start : start + plan.stack]
+        self.module: Any = Stack(self.models) if self.models[1:] else self.models[0]
+        self.t, self.ends = 0, np.full(len(self.models), min(plan.steps, 2**62))
+        self.records, self.sound = dict[int, History](), dict[str, Tensor]()
+        self.shortcut = _fast.Shortcut(self.module, self.models[0], plan)
 
     def __exit__(self, error: object, *_: object) -> None:
+        self.plan.pool.closed |= bool(error)
         for name, tensor in tensors(self.module).items() if error else ():
             tensor.detach().copy_(self.sound.get(name, tensor))
-        self.plan.pool.closed |= bool(error)
-        self._retire(self.live)
+        self._retire(self.ends >= self.t)
         self.module.zero_grad()
+
+    def batches(self) -> Iterator[list[Tensor]]:
+        plan, row = self.plan, self.start % self.plan.block  # a draw serves a block, stacked or not
+        seeds = _seeds.stream(plan.seed, "batches", first := self.start - row)
+        sample, n = plan.task.sample, plan.batch_size * min(plan.block, len(plan.models) - first)
+        while not plan.pool.closed:
+            drawn = as_prompts("task.sample(n)", sample(n, seed=_seeds.next_seed(seeds)), n)
+            parts = (p.unflatten(0, (-1, plan.batch_size)) for p in (drawn.x, drawn.y, drawn.label))
+            self.batch = [p[row : row + plan.stack].to(plan.test.prompts.x) for p in parts]
+            yield self.batch
+            plan.bar.update(len(self.models))
 
     def map(self, function: Callable[..., dict[str, Tensor]], *own: Tensor) -> Any:
         """Stack ``function(model, *rows)``, where each model gets its own row of each of `own`."""
@@ -45,7 +55,7 @@ class Run(AbstractContextManager[Any]):
         """The sum over runs, so that each descends its own mean loss."""
         loss = self.plan.loss
         found = self.map(lambda f, x, y, sign: {"train_loss": loss(sign * f(x, y)).mean()}, *batch)
-        if not found["train_loss"][self.live].isfinite().all():
+        if not found["train_loss"][self.ends >= self.t].isfinite().all():
             raise FloatingPointError(
                 f"Training diverged at step {self.t}: a loss is not finite. "
                 "The weights are those from before that step. Try a smaller step size."
@@ -59,34 +69,32 @@ class Run(AbstractContextManager[Any]):
     def stop(self, t: int) -> bool:
         """Test the models if that is due, keep the record, and apply the stopping rule."""
         plan, self.t, self.record = self.plan, t, History()
-        images = self.shortcut.follow(t, self.record)
-        if not (due := t % plan.eval_every == 0 or t == plan.steps) and plan.stop_at is None:
+        if not (due := t % plan.test_every == 0 or t == plan.steps) and not self.shortcut.images:
             return False
         with testing(self.models[0]):
-            if images is None:
-                quick = self.models[1:] and _fast.stack_means(self.module, self.models[0], plan)
-                self._write(quick or plan.test.means(self.map, len(self.models)))
-            good = plan.stop_at is not None and self.record["test_error"] <= plan.stop_at
-            stopping = self.live & (good | (t == plan.steps))
-            if due or stopping.any():
-                self.records[t], self.ends[stopping] = self.record, t
-                self._write(self.map(lambda model: self._measured(model, images)))
-            if done := np.array_equal(stopping, self.live):
+            if not self.shortcut.fills(self.record, t, due) and due:
+                self._write(plan.test.means(self.map, len(self.models)))
+            if plan.stop_at is not None:
+                self.ends[(self.record["test_error"] <= plan.stop_at) & (self.ends > t)] = t
+            if t % plan.eval_every == 0 or t in self.ends:
+                self.records[t] = self.record
+                self._write(self.map(self._measured))
+            if done := bool(t == self.ends.max()):
                 self.batch_loss(self.module, self.batch)  # as a test, since no step follows
         if t == 0 and plan.stop_at is None:
             n, each = plan.steps // plan.eval_every + 1, self.record.values()
             _checks.fits(f"A history of {n} records", n * sum(3 * v.nbytes + 128 for v in each))
-        self._retire(stopping)
+        self._retire(self.ends == t)
         return done
 
-    def _retire(self, which: NDArray[np.bool_]) -> None:
+    def _retire(self, which: np.ndarray) -> None:
         """Hand stacked models their weights. Their rows train on, unheeded."""
         for i in np.flatnonzero(which) if self.models[1:] else ():
-            self.module.copy_row(i, self.models[i])
-        self.live = self.live & ~which
+            for tensor, stack in zip(tensors(self.models[i]).values(), self.module.stacks):
+                tensor.detach().copy_(stack.detach()[i])
 
-    def _measured(self, model: Any, images: Tensor | None) -> dict[str, Tensor]:
-        curves = self.plan.curves(model, images) if self.plan.curves else {}
+    def _measured(self, model: Any) -> dict[str, Tensor]:
+        curves = self.plan.curves(model, self.shortcut.images) if self.plan.curves else {}
         found = self.plan.measure(model) if self.plan.measure else {}
         return curves | _checks.measurements(found, taken={*curves, *_NAMES})
 
@@ -97,7 +105,7 @@ class Run(AbstractContextManager[Any]):
                 raise ValueError(f"measure must keep {name!r} in the shape {shape[1:]}")
 
 
-def joined(runs: list[tuple[dict[int, History], NDArray[Any]]], every: int) -> History:
+def joined(runs: list[tuple[dict[int, History], np.ndarray]], every: int) -> History:
     """Arrays ``(run, record, ...)`` from records and last steps. A run repeats its last record."""
     shapes = {n: v.shape[1:] for run, _ in runs for r in run.values() for n, v in r.items()}
     last = max(ends.max() for _, ends in runs)

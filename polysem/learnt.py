@@ -81,17 +81,16 @@ class Figure2Curves:
         self.axes = _Axes(dictionary)
         self.rows = torch.cat([self.axes.units, word_noise.to(self.axes.units)])
 
-    def __call__(self, model: Transformer, images: Any = None) -> dict[str, Tensor]:
-        """`images` are those of `rows` under W_Q and W_K, if they are known."""
-        if images is None:
-            images = [self.rows.to(W) @ W.T for W in (model.W_Q, model.W_K)]
-        n = len(self.axes.units)
+    def __call__(self, model: Transformer, images: list[Tensor]) -> dict[str, Tensor]:
+        """`images` start with those of `rows` under W_Q and W_K, or are empty if not known."""
+        images = images or [self.rows.to(W) @ W.T for W in (model.W_Q, model.W_K)]
+        n, noise = len(self.axes.units), slice(len(self.axes.units), len(self.rows))
         found = self.axes.measure([image[:n] for image in images], model.W_O)
         curves = {
             f"{name}_QK": found[f"{name}_Q"] * found[f"{name}_K"]
             for name in ("alpha", "beta", "tau", "rho")
         } | {
-            "noise_QK": (images[0][n:] * images[1][n:]).sum(-1),
+            "noise_QK": (images[0][noise] * images[1][noise]).sum(-1),
             "alpha_O": found["alpha_O"],
             "beta_O": found["beta_O"].abs(),
             "rho_O": found["rho_O"],

@@ -1,23 +1,17 @@
 """Algorithm 1, and the two functions that run it and keep its history."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from polysem import _checks, _seeds, _threads
+from polysem import _seeds, _threads
 from polysem._history import History, Run, joined
-from polysem._plan import Plan
-from polysem._progress import progress_bar
-from polysem._runs import can_stack
+from polysem._runs import Plan
 from polysem.evaluation import logistic_loss
-from polysem.prompts import PromptDistribution, Prompts, Sampler, as_prompts
-
-# Weights and batches of one block of runs, in numbers. It decides which run gets which batch,
-# so changing it changes what a seed gives in `train_many`.
-_BLOCK_NUMBERS = 2**20
+from polysem.prompts import PromptDistribution, Prompts, Sampler
 
 
 def algorithm_1(
@@ -130,46 +124,19 @@ def train_many(
         The arrays of :func:`train` with shape ``(model, record)``. A run that meets ``stop_at``
         repeats its last record, so ``history["step"][:, -1]`` says when each one stopped.
     """
-    given, models = SimpleNamespace(**locals()), _checks.models(models)
-    with _seeds.torch_stream(seed, "set-up"), _threads.Workers() as pool:
-        plan = Plan(models[0], given, pool)
-        large = plan.batch_size * sum(W.numel() for W in models[0].parameters()) >= _threads.LARGE
-        bar = progress_bar(plan.steps * len(models), progress)
-        with _threads.limited(pool.count if large else 1), bar as advance:
-            return _train(models, plan, advance)
-
-
-def _train(models: list[nn.Module], plan: Plan, advance: Callable[[int], Any]) -> History:
-    task, seed, test = plan.task, plan.seed, plan.test.prompts
-    size = _block_size(models[0], task, plan.batch_size) if models[1:] else 1
-    stride = size if size > 1 and can_stack(models, test.x[:2], test.y[:2]) else 1
-
-    def batches(run: Run, start: int) -> Iterator[list[Tensor]]:
-        first = start - start % size  # one draw serves a whole block, stacked or not
-        seeds = _seeds.stream(seed, "batches", first)
-        n = plan.batch_size * min(size, len(models) - first)
-        while not plan.pool.closed:
-            drawn = as_prompts("task.sample(n)", task.sample(n, seed=_seeds.next_seed(seeds)), n)
-            parts = (p.unflatten(0, (-1, plan.batch_size)) for p in (drawn.x, drawn.y, drawn.label))
-            run.batch = [p[start - first :][:stride].to(test.x) for p in parts]
-            yield run.batch
-            advance(len(run.models))
+    given = SimpleNamespace(**locals())
 
     def train_from(start: int) -> tuple[dict[int, History], Any]:
-        run = Run(models[start : start + stride], plan)
-        with run, _seeds.torch_stream(seed, "draws", start), torch.enable_grad():
-            drawn, decay = batches(run, start), plan.weight_decay
-            algorithm_1(run.module, drawn, run.batch_loss, plan.step_size, decay, run.stop)
+        with Run(plan, start) as run, _seeds.torch_stream(seed, "draws", start):
+            batches = run.batches()
+            algorithm_1(run.module, batches, run.batch_loss, plan.step_size, plan.decay, run.stop)
         return run.records, run.ends
 
-    # Stacks train side by side only where they share none of the caller's objects.
-    stock = type(task) is PromptDistribution and plan.loss is logistic_loss and not plan.measure
-    each: Any = plan.pool.each if stock and 1 < stride < len(models) else map
-    return joined(list(each(train_from, range(0, len(models), stride))), plan.eval_every)
-
-
-def _block_size(model: nn.Module, task: Sampler, batch_size: int) -> int:
-    prompt = as_prompts("task.sample(n)", task.sample(1, seed=0))
-    per_prompt = prompt.x.numel() + prompt.y.numel() + getattr(model, "width", 0)
-    per_run = sum(weight.numel() for weight in model.parameters()) + batch_size * per_prompt
-    return min(max(_BLOCK_NUMBERS // per_run, 1), 1024)
+    with _seeds.torch_stream(seed, "set-up"), _threads.Workers() as pool, torch.enable_grad():
+        plan = Plan(given, pool)
+        n, large = len(plan.models), plan.batch_size * plan.n_weights >= _threads.LARGE
+        # Stacks train side by side only where they share none of the caller's objects.
+        stock = type(task) is PromptDistribution and loss is logistic_loss and not measure
+        each: Any = pool.each if stock and 1 < plan.stack < n else map
+        with _threads.limited(pool.count if large else 1), plan.bar:
+            return joined(list(each(train_from, range(0, n, plan.stack))), plan.eval_every)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import itertools
 import shutil
 import sys
 from pathlib import Path
@@ -143,7 +144,7 @@ def forward_pre_hook(model):
 @edit
 def diagonal_gradient(model):
     if model.W_Q.requires_grad:
-        model.W_Q.register_hook(lambda gradient: gradient * torch.eye(DIM))
+        model.W_Q.register_hook(lambda gradient: gradient * torch.eye(*gradient.shape))
 
 
 @edit
@@ -179,8 +180,8 @@ def unused_parameter(model):
     model.spare = nn.Parameter(torch.ones(3).double())
 
 
-def made(edits, seed=0):
-    model = ps.Transformer(DIM, 6, width=8, mlp_init=0.1, seed=seed).double()
+def made(edits, seed=0, dim=DIM):
+    model = ps.Transformer(dim, 6, width=8, mlp_init=0.1, seed=seed).double()
     for name in edits:
         EDITS[name](model)
     return model
@@ -249,22 +250,30 @@ print(round(told, 3), round(ps.evaluate(models[1], test).correct_attention, 3))
     assert told == true < 0.6
 
 
+def calls(name, monkeypatch):
+    """What a method of the shortcut returns, each time that it is called."""
+    method, results = getattr(_fast.Shortcut, name), []
+
+    def noted(*arguments):
+        results.append(method(*arguments))
+        return results[-1]
+
+    monkeypatch.setattr(_fast.Shortcut, name, noted)
+    return results
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("edits", [[], ["frozen_key"], ["learnt_read_out"]], ids=str)
 def test_the_shortcut_serves_the_stock_model_and_changes_no_record(edits, dtype, monkeypatch):
-    follow, served = _fast.Shortcut.follow, []
-
-    def counted(*arguments):
-        served.append(images := follow(*arguments))
-        return images
+    served, moves = calls("fills", monkeypatch), calls("_move", monkeypatch)
 
     def history():
         return ps.train(made(edits).to(dtype), TASK, TEST, steps=135, batch_size=BATCH)
 
-    monkeypatch.setattr(_fast.Shortcut, "follow", counted)
     fast = history()
-    assert sum(images is not None for images in served) == 136
-    monkeypatch.setattr(_fast, "pays", lambda *_: False)
+    # Rounding may fail a check. That costs one fresh start, and the next step is followed again.
+    assert sum(served) > 130 and sum(move is not None for move in moves) > 125
+    monkeypatch.setattr(_fast.Shortcut, "pays", lambda _: False)
     for name, values in history().items():
         rounding = 100 * torch.finfo(dtype).eps
         np.testing.assert_allclose(fast[name], values, rtol=rounding, atol=rounding)
@@ -272,20 +281,54 @@ def test_the_shortcut_serves_the_stock_model_and_changes_no_record(edits, dtype,
 
 @pytest.mark.parametrize(("edits", "serves"), [([], True), (["scaled_scores"], False)], ids=str)
 def test_the_shortcut_for_stacks_serves_only_the_stock_model(edits, serves, monkeypatch):
-    means, served = _fast.stack_means, []
-    monkeypatch.setattr(_fast, "stack_means", lambda *given: served.append(means(*given)))
-    history = ps.train_many([made(edits, seed) for seed in range(3)], TASK, TEST, **SETTINGS)
-    assert [found is not None for found in served] == [serves] * (STEPS + 1)
-    for t, found in enumerate(served):
-        for name, values in (found or {}).items():
-            np.testing.assert_allclose(values, history[name][:, t], rtol=0, atol=1e-12)
+    served = calls("fills", monkeypatch)
+    ps.train_many([made(edits, seed) for seed in range(3)], TASK, TEST, **SETTINGS)
+    assert served == [serves] * (STEPS + 1)
+
+
+def test_the_shortcut_starts_afresh_after_a_step_that_it_cannot_follow(monkeypatch):
+    def history():
+        model, steps = made([]), itertools.count(1)
+        model.W_Q.register_hook(lambda g: g.tril() if next(steps) == 5 else g)
+        return ps.train(model, TASK, TEST, **SETTINGS)
+
+    moves = calls("_move", monkeypatch)
+    assert_the_shortcut_changes_no_record(history, monkeypatch)
+    assert [t for t, move in enumerate(moves, start=1) if move is None] == [5]
+
+
+@pytest.mark.parametrize("edits", [[], ["diagonal_gradient"]], ids=str)
+def test_the_shortcut_follows_the_steps_between_records(edits, monkeypatch):
+    task = ps.PromptDistribution(ps.Dictionary.random(2, 6, 220, 6, dtype=torch.float64))
+
+    def history():
+        return ps.train(made(edits, dim=220), task, None, 131, BATCH, n_test=230, eval_every=3)
+
+    fresh_starts = calls("_afresh", monkeypatch)
+    assert_the_shortcut_changes_no_record(history, monkeypatch)
+    assert 0 < len(fresh_starts) <= (45 if edits else 10)
 
 
 def assert_the_shortcut_changes_no_record(history, monkeypatch):
     fast = history()
-    monkeypatch.setattr(_fast, "pays", lambda *_: False)
+    monkeypatch.setattr(_fast.Shortcut, "pays", lambda _: False)
     for name, values in history().items():
         np.testing.assert_allclose(fast[name], values, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_models", [1, 2])
+@pytest.mark.parametrize("size", [1, 7])
+def test_a_narrow_head_changes_no_record(size, n_models, monkeypatch):
+    def narrow(seed):
+        model = made([], seed)
+        model.W_Q, model.W_K = (nn.Parameter(TEST.x[:size, i].clone() / 100) for i in (0, 1))
+        return model
+
+    served = calls("fills", monkeypatch)
+    assert_the_shortcut_changes_no_record(
+        lambda: ps.train_many(map(narrow, range(n_models)), TASK, TEST, **SETTINGS), monkeypatch
+    )
+    assert any(served)
 
 
 def test_gradients_whose_first_rows_are_zero_change_no_record(monkeypatch):
