@@ -41,8 +41,8 @@ class Shortcut:
             self.images = []
         if change := move or (stock and due and self._afresh()):
             self.waiting += [(record, *change, *self.each(lambda f: (f.W_O.clone(), f.r.clone())))]
-            at_once = not move or t == self.plan.steps or self.plan.stop_at is not None
-            if at_once or len(self.waiting) == _STEPS:
+            at_once = t == self.plan.steps or self.plan.stop_at is not None
+            if at_once or not move or len(self.waiting) == _STEPS:
                 self._hand_over(wait=at_once)
         return bool(change)
 
@@ -61,7 +61,7 @@ class Shortcut:
         for W, image in zip((W_Q, W_K), self.images):
             decay, gradient = (1, 0 * W) if W.grad is None else (1 - eta * self.plan.decay, W.grad)
             right = torch.linalg.qr(gradient[: self.plan.batch_size].T).Q.T  # B rows span the rest
-            image.addmm_(self.rows @ right.T, left := -eta * (gradient @ right.T).T, beta=decay)
+            image.addmm_(self.rows @ right.T, left := -eta * right @ gradient.T, beta=decay)
             if not _close(image[-2:], self.rows[-2:] @ W.T):
                 return None
             moves.append((decay, left, right))
@@ -88,7 +88,7 @@ class Shortcut:
     @torch.no_grad()
     def _sums(self, decays: Any, factors: Any, W_O: Tensor, r: Tensor, at: slice) -> Any:
         scores = _scores(self.test.prompts.x[at], factors)
-        for moves, decay in zip(scores.unbind(1), decays):
+        for moves, decay in zip(scores.unbind(1), decays):  # a fresh start has decay 0
             self.scores[at] = moves.add_(self.scores[at], alpha=decay)
         return self.test.sums(at, *_read_out(scores, self.test.prompts.y[at], W_O, r))
 
@@ -106,9 +106,9 @@ def _acts_as_stock(trial: list[Tensor], model: Any) -> Tensor:
 
 def _scores(x: Tensor, factors: list[Tensor]) -> Tensor:
     """Scores ``(n, k, L)`` for k steps or models, from Mᵀ, or A and B such that M = Aᵀ B."""
-    begun = torch.inner(x[:, -1], factors[0]).transpose(0, 1).split(_TILE, dim=1)
-    probes = (reduce(torch.matmul, factors[1:], tile).permute(1, 2, 0) for tile in begun)
-    return torch.cat([(demos @ probe).mT for demos, probe in zip(x[:, :-1].split(_TILE), probes)])
+    tiles = torch.inner(x[:, -1], factors[0]).transpose(0, 1).split(_TILE, dim=1)
+    probes = (reduce(torch.matmul, factors[1:], tile).transpose(0, 1) for tile in tiles)
+    return torch.cat([probe @ demos.mT for demos, probe in zip(x[:, :-1].split(_TILE), probes)])
 
 
 def _read_out(scores: Tensor, y: Tensor, W_O: Tensor, r: Tensor) -> list[Tensor]:

@@ -68,7 +68,7 @@ class Run(AbstractContextManager[Any]):
 
     def stop(self, t: int) -> bool:
         """Test the models if that is due, keep the record, and apply the stopping rule."""
-        plan, self.t, self.record = self.plan, t, History()
+        plan, self.t, self.record = self.plan, t, {"step": np.full(len(self.models), t)}
         if not (due := t % plan.test_every == 0 or t == plan.steps) and not self.shortcut.images:
             return False
         with testing(self.models[0]):
@@ -111,7 +111,7 @@ def joined(runs: list[tuple[dict[int, History], np.ndarray]], every: int) -> His
     last = max(ends.max() for _, ends in runs)
     columns = {name: list[Any]() for name in (*_NAMES, *shapes)}
     for records, ends in runs:
-        columns["step"].append(steps := np.minimum([*range(0, last, every), last], ends[:, None]))
+        steps = np.minimum([*range(0, last, every), last], ends[:, None])
         at = np.searchsorted(list(records), steps), np.arange(len(ends))[:, None]
         for name, shape in shapes.items():
             blank = np.full((len(ends), *shape), np.nan)
