@@ -79,9 +79,9 @@ class Shortcut:
         if self.waiting:
             (records, decays, *parts), self.waiting = zip(*self.waiting), []
             *factors, W_O, r = map(torch.cat if self.stacked else torch.stack, parts)
-            blocks = self.test.blocks(len(r)) if self.stacked else self.test.blocks(size=_PROMPTS)
+            each, size = (map, 0) if self.stacked else (self.plan.pool.each, _PROMPTS)
             task = partial(self._sums, decays, factors, W_O, r)
-            self.owed.append((records, self.plan.pool.each(task, blocks)))
+            self.owed.append((records, each(task, self.test.blocks(len(r), size))))
         if wait and self.owed:
             self._hand_over(wait)
 

@@ -3,6 +3,7 @@ import pickle
 import random
 import subprocess
 import sys
+import weakref
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -14,7 +15,7 @@ import torch
 from tqdm import tqdm
 
 import polysem as ps
-from polysem import _runs
+from polysem import _fast, _runs
 from tests import literal, small
 
 TASK = small.task(noise=0.1)
@@ -328,3 +329,16 @@ def test_blocks_side_by_side_give_the_numbers_of_blocks_in_turn(two_threads):
     with pytest.raises(FloatingPointError):
         run(TASK, step_size=1e200)
     assert torch.get_num_threads() == 2
+
+
+def test_blocks_side_by_side_keep_no_earlier_test_in_memory(two_threads, monkeypatch):
+    sums, alive, counts = _fast.Shortcut._sums, weakref.WeakValueDictionary(), []
+
+    def counted(self, decays, factors, *others):
+        alive[id(factors[0])] = factors[0]
+        counts.append(len(alive))
+        return sums(self, decays, factors, *others)
+
+    monkeypatch.setattr(_fast.Shortcut, "_sums", counted)
+    ps.train_many([small.model(s) for s in range(12)], TASK, steps=12, batch_size=1024, n_test=70)
+    assert len(counts) > 12 and max(counts) <= 2
