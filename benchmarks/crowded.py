@@ -15,7 +15,7 @@ CHAPTERS = ("geometry", "training", "mechanism", "real_words", "inside")
 def seconds(name: str) -> float:
     notebook = nbformat.read(ROOT / "book" / f"{name}.ipynb", as_version=4)
     start = time.perf_counter()
-    execute(notebook, ROOT / "book")
+    execute(notebook, ROOT / "book", ["--IPKernelApp.log_level=ERROR"])
     return time.perf_counter() - start
 
 

@@ -106,7 +106,7 @@ def _acts_as_stock(trial: list[Tensor], model: Any) -> Tensor:
 
 def _scores(x: Tensor, factors: list[Tensor]) -> Tensor:
     """Scores ``(n, k, L)`` for k steps or models, from Mᵀ, or A and B such that M = Aᵀ B."""
-    tiles = torch.inner(x[:, -1], factors[0]).transpose(0, 1).split(_TILE, dim=1)
+    tiles = (x[:, -1] @ factors[0].mT).split(_TILE, dim=1)
     probes = (reduce(torch.matmul, factors[1:], tile).transpose(0, 1) for tile in tiles)
     return torch.cat([probe @ demos.mT for demos, probe in zip(x[:, :-1].split(_TILE), probes)])
 
