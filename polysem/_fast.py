@@ -13,7 +13,7 @@ from polysem._watching import Operations, answers
 _STOCK = """is_complex is_floating_point to ndim shape shape __getitem__ __getitem__ T
 linalg_multi_dot __getitem__ linalg_vecdot transpose softmax transpose contiguous clone is_complex
 is_floating_point to shape shape einsum T matmul relu_ matmul"""
-_STEPS, _PROMPTS, _TILE = 8, 512, 64  # a task, and the prompts whose products fit the cache
+_STEPS, _PROMPTS, _TILE = 8, 576, 64  # a task, and the prompts whose products fit the cache
 _STRETCH = 128  # steps between fresh starts, so that rounding errors cannot pile up
 
 
@@ -106,7 +106,7 @@ def _acts_as_stock(trial: list[Tensor], model: Any) -> Tensor:
 
 def _scores(x: Tensor, factors: list[Tensor]) -> Tensor:
     """Scores ``(n, k, L)`` for k steps or models, from Mᵀ, or A and B such that M = Aᵀ B."""
-    tiles = (x[:, -1] @ factors[0].mT).split(_TILE, dim=1)
+    tiles = torch.einsum("nd,kcd->knc", x[:, -1], factors[0]).split(_TILE, dim=1)
     probes = (reduce(torch.matmul, factors[1:], tile).transpose(0, 1) for tile in tiles)
     return torch.cat([probe @ demos.mT for demos, probe in zip(x[:, :-1].split(_TILE), probes)])
 
@@ -114,7 +114,7 @@ def _scores(x: Tensor, factors: list[Tensor]) -> Tensor:
 def _read_out(scores: Tensor, y: Tensor, W_O: Tensor, r: Tensor) -> list[Tensor]:
     """Outputs ``(k, n)`` and attention ``(k, n, L)``."""
     attention = scores.permute(2, 0, 1).softmax(dim=0).permute(1, 2, 0).contiguous()
-    tiles = zip(attention.split(_TILE), y.split(_TILE))
+    tiles = zip(attention.split(3 * _TILE), y.split(3 * _TILE))  # narrower products run slowly
     outputs = [r[:, None] @ (W_O @ (a @ labels).permute(1, 2, 0)).relu_() for a, labels in tiles]
     return [torch.cat(outputs, dim=2)[:, 0], attention.transpose(0, 1)]
 
