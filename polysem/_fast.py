@@ -79,6 +79,7 @@ class Shortcut:
         if self.waiting:
             (records, decays, *parts), self.waiting = zip(*self.waiting), []
             *factors, W_O, r = map(torch.cat if self.stacked else torch.stack, parts)
+            # Stacks keep the workers busy, and a task in their queue would hold on to its factors.
             each, size = (map, 0) if self.stacked else (self.plan.pool.each, _PROMPTS)
             task = partial(self._sums, decays, factors, W_O, r)
             self.owed.append((records, each(task, self.test.blocks(len(r), size))))
